@@ -1,6 +1,12 @@
 //! Requests to the API server: a deadline on each, and errors sorted by what a caller can do about them.
 
-use std::{error::Error, iter, time::Duration};
+use std::{error::Error, fmt::Debug, iter, time::Duration};
+
+use kube::{
+    Api,
+    api::{DeleteParams, Preconditions},
+};
+use serde::de::DeserializeOwned;
 
 /// Why a request to the API server failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,6 +47,21 @@ impl From<kube::Error> for ApiError {
 /// Makes a request under a deadline of ten seconds. The client alone would wait for ever.
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     call_within(Duration::from_secs(10), request).await
+}
+
+/// Deletes the object with this UID, and never a later one of the same name. With a `version`, it must also be
+/// unchanged. One that has already gone counts as deleted.
+pub async fn delete<K: Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    name: &str,
+    uid: String,
+    version: Option<String>,
+) -> Result<(), ApiError> {
+    let conditions = Preconditions { uid: Some(uid), resource_version: version };
+    match call(api.delete(name, &DeleteParams::default().preconditions(conditions))).await {
+        Ok(_) | Err(ApiError::NotFound(_)) => Ok(()),
+        Err(error) => Err(error),
+    }
 }
 
 pub(crate) async fn call_within<T>(

@@ -37,10 +37,11 @@ mod watch;
 
 pub use apply::Applier;
 pub use cache::Cache;
-pub use call::{ApiError, call};
+pub use call::{ApiError, call, delete};
 pub use events::{EventType, Events};
 pub use key::Key;
 pub use kind::Kind;
+pub use metrics::Flags;
 pub use options::{LogFormat, Options};
 pub use reconciler::{Failure, Next, Reconciler};
 pub use runtime::Runtime;

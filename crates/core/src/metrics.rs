@@ -1,4 +1,4 @@
-//! The metrics that every controller has. No label names a cluster, so their number does not grow with the fleet.
+//! The metrics that every controller has. No label names a healthy cluster, so they do not grow with the fleet.
 
 use std::{
     sync::{Arc, Mutex},
@@ -15,6 +15,8 @@ use prometheus_client::{
     },
     registry::{Metric, Registry},
 };
+
+use crate::Key;
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -72,5 +74,21 @@ impl Metrics {
         // Writing to a string cannot fail.
         let _ = text::encode(&mut body, &self.registry.lock().unwrap());
         body
+    }
+}
+
+/// A gauge that is 1 for each cluster in some trouble. The others have no series, so a healthy fleet costs none.
+#[derive(Clone, Default)]
+pub struct Flags(pub(crate) Family<[(&'static str, String); 2], Gauge>);
+
+impl Flags {
+    /// Adds or removes the series of `cluster`.
+    pub fn set(&self, cluster: &Key, raised: bool) {
+        let labels = [("cluster_namespace", cluster.namespace.clone()), ("cluster", cluster.name.clone())];
+        if raised {
+            self.0.get_or_create(&labels).set(1);
+        } else {
+            self.0.remove(&labels);
+        }
     }
 }

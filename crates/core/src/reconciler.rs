@@ -14,6 +14,8 @@ pub trait Reconciler: Send + Sync + 'static {
 
     /// Takes one step towards what `resource` asks for. An error or a panic is logged and retried with a backoff.
     ///
+    /// A [`Conflict`](crate::ApiError::Conflict) is no failure: something has changed, and another pass follows soon.
+    ///
     /// `resource` comes from a cache and may predate the last pass's writes. The future may be dropped at any await.
     fn reconcile(&self, resource: Arc<DynamicObject>) -> impl Future<Output = anyhow::Result<Next>> + Send;
 

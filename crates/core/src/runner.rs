@@ -17,7 +17,7 @@ use tokio::{
 use tracing::{Instrument, error, info_span, warn};
 
 use crate::{
-    Cache, Failure, Key, Next, Reconciler, Waker,
+    ApiError, Cache, Failure, Key, Next, Reconciler, Waker,
     backoff::Backoff,
     health::Health,
     metrics::Metrics,
@@ -32,6 +32,8 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 const REST_AFTER_FAILURE: Duration = Duration::from_millis(50);
 /// Most errors pass, and a status that told of each would only have to be taken back.
 const LASTING: Duration = Duration::from_secs(10);
+/// Usually the watch event of the change that won comes sooner.
+const AFTER_A_CONFLICT: Next = Next::after(Duration::from_millis(200));
 const FAULT_ANNOTATION: &str = "bulkhead.dev/inject-fault";
 
 /// Counts the wakes that were meant for this resource alone.
@@ -148,6 +150,9 @@ impl<R: Reconciler> Runner<R> {
         };
         let (outcome, next) = match timeout(R::DEADLINE, AssertUnwindSafe(pass).catch_unwind()).await {
             Ok(Ok(Ok(next))) => ("ok", Ok(next)),
+            Ok(Ok(Err(error))) if matches!(error.downcast_ref(), Some(ApiError::Conflict(_))) => {
+                ("ok", Ok(AFTER_A_CONFLICT))
+            }
             Ok(Ok(Err(error))) => {
                 warn!(error = format!("{error:#}"), "the pass failed");
                 ("error", Err(Failure::Error(error)))

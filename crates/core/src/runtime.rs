@@ -140,6 +140,13 @@ impl Runtime {
         self.metrics.register(name, help, metric);
     }
 
+    /// Adds a gauge with a series for each cluster that it is raised for.
+    pub fn register_flags(&self, name: &str, help: &str) -> crate::Flags {
+        let flags = crate::Flags::default();
+        self.metrics.register(name, help, flags.0.clone());
+        flags
+    }
+
     /// Caches the objects of a built-in kind that match the label `selector`. Every change to one wakes the resource
     /// that `owner_of` names, and no pass runs in a namespace before its objects have been listed.
     pub fn watch<K>(&self, selector: &str, owner_of: impl Fn(&K) -> Option<Key> + Send + Sync + 'static) -> Cache<K>

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bulkhead_api::{ClusterApi, Component};
-use bulkhead_core::{ApiError, Cache, EventType, Events, Key, Next, Reconciler, Runtime};
+use bulkhead_core::{Cache, EventType, Events, Key, Next, Reconciler, Runtime};
 use bulkhead_mysql::agents::Fleet;
 use bulkhead_mysql::pods::{self, Pods};
 use bulkhead_mysql::record::{Outage, Record, Records};
@@ -35,13 +35,7 @@ pub struct Controller<A> {
 
 impl<A: ClusterApi> Reconciler for Controller<A> {
     async fn reconcile(&self, resource: Arc<DynamicObject>) -> anyhow::Result<Next> {
-        match self.pass(&resource).await {
-            // Another controller changed the record. Its watch event brings the next pass.
-            Err(error) if matches!(error.downcast_ref(), Some(ApiError::Conflict(_))) => {
-                Ok(Next::after(Duration::from_millis(200)))
-            }
-            outcome => outcome,
-        }
+        self.pass(&resource).await
     }
 
     fn is_urgent(&self, resource: &DynamicObject) -> bool {
@@ -50,7 +44,7 @@ impl<A: ClusterApi> Reconciler for Controller<A> {
 
     fn forget(&self, key: &Key) {
         self.fleet.forget(key);
-        self.metrics.set_down(key, false);
+        self.metrics.down.set(key, false);
     }
 }
 
@@ -96,7 +90,7 @@ impl<A: ClusterApi> Controller<A> {
         let ready = pods.of(Component::Members).filter(|pod| pods::is_ready(pod)).map(ResourceExt::name_any).collect();
         let finding = outage::find(&record.membership, &recovery.plan(&record, &reports), &reports, &ready);
         self.note(&recovery, &mut record, finding).await?;
-        self.metrics.set_down(&key, record.notes.outage.is_some());
+        self.metrics.down.set(&key, record.notes.outage.is_some());
 
         let plan = recovery.advance(&mut record).await?;
         let Some(outage) = &record.notes.outage else {

@@ -18,6 +18,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use crate::key_of;
 use crate::pods::{Pods, address};
 
 /// Long, so that a settled fleet costs nothing. No decision rests on a held report alone.
@@ -52,7 +53,7 @@ impl Fleet {
 
     /// Follows the agents in `pods`, and keeps them told of `membership` and of each other.
     pub async fn follow(&self, names: &Names, pods: &Pods, membership: &Membership) -> anyhow::Result<Arc<Agents>> {
-        let key = Key::new(names.namespace(), names.cluster());
+        let key = key_of(names);
         let known = self.clusters.lock().unwrap().get(&key).cloned();
         let agents = match known {
             Some(agents) => {

@@ -22,3 +22,8 @@ pub mod resources;
 pub mod rollout;
 pub mod scaling;
 pub mod secrets;
+
+/// The key under which caches hold the objects of this cluster.
+pub fn key_of(names: &bulkhead_api::Names) -> bulkhead_core::Key {
+    bulkhead_core::Key::new(names.namespace(), names.cluster())
+}

@@ -10,7 +10,7 @@ use bulkhead_protocol::pod::MEMBERSHIP_KEY;
 use bulkhead_protocol::{Id, Membership, VERSION};
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
+use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use serde::{Deserialize, Serialize};
 
@@ -160,9 +160,8 @@ impl Records {
     }
 
     pub async fn delete(&self, record: &Record) -> anyhow::Result<()> {
-        let ObjectMeta { uid, resource_version, .. } = record.stored.metadata.clone();
-        let conditions = DeleteParams::default().preconditions(Preconditions { uid, resource_version });
-        call(self.api.delete(&self.names.record(), &conditions)).await?;
+        let version = record.stored.metadata.resource_version.clone();
+        bulkhead_core::delete(&self.api, &self.names.record(), record.uid().to_owned(), version).await?;
         Ok(())
     }
 }

@@ -1,35 +1,23 @@
 use bulkhead_api::replacement::Phase;
-use bulkhead_core::{Key, Runtime};
+use bulkhead_core::{Flags, Runtime};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Metrics {
     ended: Family<[(&'static str, String); 1], Counter>,
-    /// Only clusters with a blocked replacement have a series.
-    blocked: Family<[(&'static str, String); 2], Gauge>,
+    pub blocked: Flags,
 }
 
 impl Metrics {
     pub fn register(runtime: &Runtime) -> Self {
-        let metrics = Self::default();
-        runtime.register_metric("member_replacements", "Replacements that have ended", metrics.ended.clone());
+        let ended = Family::default();
+        runtime.register_metric("member_replacements", "Replacements that have ended", ended.clone());
         let help = "1 for each cluster whose replacement cannot go on by itself";
-        runtime.register_metric("member_replacement_blocked", help, metrics.blocked.clone());
-        metrics
+        Self { ended, blocked: runtime.register_flags("member_replacement_blocked", help) }
     }
 
     pub fn count(&self, phase: Phase) {
         self.ended.get_or_create(&[("phase", phase.to_string())]).inc();
-    }
-
-    pub fn set_blocked(&self, cluster: &Key, blocked: bool) {
-        let labels = [("cluster_namespace", cluster.namespace.clone()), ("cluster", cluster.name.clone())];
-        if blocked {
-            self.blocked.get_or_create(&labels).set(1);
-        } else {
-            self.blocked.remove(&labels);
-        }
     }
 }

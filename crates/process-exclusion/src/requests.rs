@@ -41,7 +41,7 @@ impl Requests {
 
     /// The cluster's requests that still need something, oldest first.
     pub fn open(&self, names: &Names) -> Vec<Arc<DynamicObject>> {
-        let mut requests = self.by_cluster.owned_by(&Key::new(names.namespace(), names.cluster()));
+        let mut requests = self.by_cluster.owned_by(&bulkhead_mysql::key_of(names));
         requests
             .retain(|request| flavor(request) == Some(names.flavor()) && (!is_withdrawn(request) || is_held(request)));
         requests.sort_by_key(|request| request.creation_timestamp());

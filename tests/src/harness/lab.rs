@@ -54,6 +54,11 @@ pub async fn run(program: &str, arguments: &[&str], input: &str) -> anyhow::Resu
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
+/// Runs helm in the controllers' namespace.
+pub async fn helm(arguments: &[&str], input: &str) -> anyhow::Result<String> {
+    run("helm", &[&["--namespace", SYSTEM], arguments].concat(), input).await
+}
+
 impl Lab {
     pub async fn at(namespace: &str) -> anyhow::Result<Self> {
         Ok(Self { client: Client::try_default().await?, namespace: namespace.to_owned(), engine: Engine::default() })

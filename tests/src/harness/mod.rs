@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 
 pub use database::{Database, example, on_our_images};
 pub use engine::Engine;
-pub use lab::{CONTROLLERS, Lab, NODES, SYSTEM, is_local, run};
+pub use lab::{CONTROLLERS, Lab, NODES, SYSTEM, helm, is_local, run};
 pub use load::{Acknowledged, Load};
 
 /// No scenario is a test of speed. This only ends one that is stuck.

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 use super::crashes::{kill_servers, recovers};
 use super::replacement::Request;
 use crate::ensure_eq;
-use crate::harness::{Database, Engine, Lab, Load, SYSTEM, eventually, example, run};
+use crate::harness::{Database, Engine, Lab, Load, eventually, example, helm};
 
 /// Far more than a change needs, and less than the shortest wait for a crash-looping container.
 const AT_ONCE: Duration = Duration::from_secs(5);
@@ -233,10 +233,6 @@ impl Row {
             }
         }
     }
-}
-
-async fn helm(arguments: &[&str], input: &str) -> Result<String> {
-    run("helm", &[&["--namespace", SYSTEM], arguments].concat(), input).await
 }
 
 async fn edit(database: &Database) -> Result<()> {

@@ -99,6 +99,7 @@ pub fn all() -> Vec<Scenario> {
         BOTH NONE replacement::a_request_is_cancelled_and_another_outlasts_a_crash_in_each_phase Local;
         BOTH NONE replacement::the_only_member_moves_with_all_its_writes Local;
         GALERA NONE replacement::with_no_room_a_member_is_rebuilt_only_when_asked Local;
+        GALERA NONE replacement::a_request_that_could_not_finish_is_refused_with_nothing_changed Local;
     }
 }
 

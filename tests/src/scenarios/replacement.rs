@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::crashes::{kill_servers, recovers};
 use crate::ensure_eq;
-use crate::harness::{Database, Lab, Load, NODES, eventually, throughout};
+use crate::harness::{Database, Lab, Load, NODES, eventually, helm, throughout};
 
 const CONTROLLER: &str = "bulkhead-process-exclusion";
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -254,4 +254,29 @@ pub async fn with_no_room_a_member_is_rebuilt_only_when_asked(lab: Lab) -> Resul
     ensure_eq!(database.node_of(&member).await?, spare_node);
     nothing_is_left(&database).await?;
     recovers(&database, load, 0).await
+}
+
+pub async fn a_request_that_could_not_finish_is_refused_with_nothing_changed(lab: Lab) -> Result<()> {
+    let alone = |name: &str| {
+        let spec = json!({ "unsafeFlags": { "pxcSize": true, "proxy": true }, "pxc": { "size": 1 }, "haproxy": { "enabled": false } });
+        lab.engine.example(json!({ "metadata": { "name": name }, "spec": spec }))
+    };
+    let mut scratch = alone("scratch")?;
+    scratch["spec"]["pxc"]["volumeSpec"] = json!({ "emptyDir": {} });
+    let (scratch, durable) = (Database::apply(&lab, &scratch).await?, Database::apply(&lab, &alone("durable")?).await?);
+    futures::try_join!(scratch.ready(), durable.ready())?;
+    let before = lab.versions("statefulsets,pvc,configmaps").await?;
+
+    Request::make(&scratch, &scratch.member(0)).await?.reaches("Failed", "hostPath or emptyDir").await?;
+    let grant = async |rights: bool| {
+        let (chart, value) = ("deploy/charts/process-exclusion", format!("--set=persistentVolumes.manage={rights}"));
+        helm(&["upgrade", CONTROLLER, chart, "--reuse-values", "--force-conflicts", &value], "").await
+    };
+    grant(false).await?;
+    let refused = async {
+        Request::make(&durable, &durable.member(0)).await?.reaches("Failed", "persistentVolumes.manage").await
+    };
+    refused.await.and(grant(true).await)?;
+    ensure_eq!(lab.versions("statefulsets,pvc,configmaps").await?, before);
+    Ok(())
 }

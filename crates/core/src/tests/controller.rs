@@ -113,6 +113,7 @@ impl Reconciler for Script {
         self.note(format!("pass {name}"));
         match resource.data["spec"].as_str().unwrap() {
             "fail" => bail!("told to fail"),
+            "conflict" => bail!(crate::ApiError::Conflict("it has changed".into())),
             "panic" => panic!("told to panic"),
             "hang" => pending().await,
             "block" => self.unblock.notified().await,

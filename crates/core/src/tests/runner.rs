@@ -82,6 +82,13 @@ async fn a_pass_can_ask_for_another() {
 }
 
 #[tokio::test]
+async fn a_conflict_brings_another_pass_and_is_no_failure() {
+    let (_server, controller) = start("conflict");
+    controller.script.reaches("pass a", 3).await;
+    assert!(!controller.get("/metrics").await.1.contains(r#"outcome="error""#));
+}
+
+#[tokio::test]
 async fn failures_back_off_until_the_spec_is_corrected() {
     let (server, controller) = start("fail");
     assert!(controller.script.reaches("pass a", 4).await > Duration::from_secs(1));

@@ -45,15 +45,10 @@ impl<A: ClusterApi> Reconciler for Controller<A> {
             names: &names,
             reference: &reference,
             generation: resource.metadata.generation,
+            edited: is_edited::<A>(&resource),
             cluster: parsed.as_ref().ok(),
         };
-        let health = match self.owner.reconcile(&subject).await {
-            // The record or the spec has changed. Its watch event brings the next pass.
-            Err(error) if matches!(error.downcast_ref(), Some(ApiError::Conflict(_))) => {
-                return Ok(Next::after(Duration::from_millis(200)));
-            }
-            health => health?,
-        };
+        let health = self.owner.reconcile(&subject).await?;
         if health.provisional {
             return Ok(Next::after(Duration::from_millis(500)));
         }
@@ -69,8 +64,7 @@ impl<A: ClusterApi> Reconciler for Controller<A> {
     }
 
     fn is_urgent(&self, resource: &DynamicObject) -> bool {
-        let status: Status = A::status(resource).into();
-        status.observed_generation != resource.metadata.generation || self.owner.is_down(&A::names(resource))
+        is_edited::<A>(resource) || self.owner.is_down(&A::names(resource))
     }
 
     async fn report(&self, resource: &DynamicObject, failure: &Failure) -> anyhow::Result<()> {
@@ -163,6 +157,11 @@ impl<A: ClusterApi> Controller<A> {
     fn api(&self, resource: &DynamicObject) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), &resource.namespace().unwrap_or_default(), &A::FLAVOR.resource())
     }
+}
+
+fn is_edited<A: ClusterApi>(resource: &DynamicObject) -> bool {
+    let status: Status = A::status(resource).into();
+    status.observed_generation != resource.metadata.generation
 }
 
 /// Waits for as long again as the cluster has been unready, so tries grow rare with nothing kept in memory.

@@ -22,6 +22,9 @@ pub fn build<A: ClusterApi>(
     let (before, names): (Status, _) = (A::status(resource).into(), A::names(resource));
     let refusals = parsed.err().into_iter().flat_map(Refusal::messages).cloned().map(Note::Fault);
     let mut notes: Vec<_> = refusals.chain(health.notes.iter().cloned()).collect();
+    if before.observed_generation == resource.metadata.generation {
+        notes.iter_mut().for_each(|note| keep_wording(note, &before.message));
+    }
     notes.extend(quorum_notes(resource, &names, &before, health, now));
     notes.extend(health.members.notes.iter().chain(&health.proxies.notes).cloned());
 
@@ -139,6 +142,19 @@ pub fn failing<A: ClusterApi>(resource: &DynamicObject, failure: &Failure, now: 
         observed_generation: resource.metadata.generation,
         conditions,
         ..before
+    }
+}
+
+/// A refusal may quote a request's ID, a time or a count. Writing each version would wake the pass that gets the next.
+fn keep_wording(note: &mut Note, stored: &[String]) {
+    fn gist(message: &str) -> Option<(&str, Vec<&str>)> {
+        let (what, why) = message.split_once(": ")?;
+        Some((what, why.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect()))
+    }
+    if let Note::Refusal(text) = note
+        && let Some(earlier) = stored.iter().find(|earlier| gist(earlier).is_some_and(|it| Some(it) == gist(text)))
+    {
+        text.clone_from(earlier);
     }
 }
 
@@ -276,6 +292,21 @@ mod tests {
         let later = status_at(&resource, &health, 1000);
         assert_eq!(later, Pxc::status(&resource));
         assert!(later.condition("SettingsIgnored").unwrap().message.contains("spec.secretName"));
+    }
+
+    #[test]
+    fn a_refusal_that_differs_only_in_its_numbers_is_not_written_again() {
+        let refused = |text: &str| Health { notes: vec![Note::Refusal(text.into())], ..members(3, vec![]) };
+        let mut resource = resource(json!({}));
+        let first = "cannot apply the Service db-pxc-0: denied by policy (request 8f3a, at 10:00:01)";
+        resource.data["status"] = json!(status_at(&resource, &refused(first), 0));
+        for (text, kept) in [
+            ("cannot apply the Service db-pxc-0: denied by policy (request 77c1, at 10:00:06)", true),
+            ("cannot apply the Service db-pxc-1: denied by policy (request 77c1, at 10:00:06)", false),
+            ("cannot apply the Service db-pxc-0: exceeded quota", false),
+        ] {
+            assert_eq!(status_at(&resource, &refused(text), 1).message, [if kept { first } else { text }]);
+        }
     }
 
     #[test]

@@ -1,11 +1,10 @@
 //! Makes again the pods that a replacement has left with no way to start, whatever the update strategy.
 
 use bulkhead_api::Names;
-use bulkhead_core::call;
+use bulkhead_core::delete;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
-use kube::api::{DeleteParams, Preconditions};
 
 use super::Owner;
 use crate::agents::Agents;
@@ -32,8 +31,7 @@ impl Owner {
             if (unscheduled && differs(AVOIDS_ANNOTATION))
                 || (name == names.spare() && differs(TEMPLATE_HASH_ANNOTATION) && stuck())
             {
-                let unchanged = Preconditions { uid: pod.uid(), resource_version: pod.resource_version() };
-                call(self.api::<Pod>(names).delete(&name, &DeleteParams::default().preconditions(unchanged))).await?;
+                delete(&self.api::<Pod>(names), &name, pod.uid().unwrap_or_default(), pod.resource_version()).await?;
             }
         }
         Ok(())

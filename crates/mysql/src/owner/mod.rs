@@ -27,8 +27,8 @@ use crate::agents::{Agents, Fleet, MemberReports};
 use crate::pods::Pods;
 use crate::record::{Record, Records};
 use crate::recovery::{Mandate, Plan, Recovery};
-use crate::scaling;
 use crate::secrets::{Due, Schedule, Secrets};
+use crate::{key_of, scaling};
 
 pub struct Owner {
     client: Client,
@@ -49,13 +49,15 @@ pub struct Subject<'a> {
     pub names: &'a Names,
     pub reference: &'a ObjectReference,
     pub generation: Option<i64>,
+    /// Whether the status is about an older spec.
+    pub edited: bool,
     /// None while the spec is refused. What already runs is then looked after, and not changed.
     pub cluster: Option<&'a Cluster>,
 }
 
 impl Subject<'_> {
     fn key(&self) -> Key {
-        Key::new(self.names.namespace(), self.names.cluster())
+        key_of(self.names)
     }
 
     fn uid(&self) -> &str {
@@ -88,7 +90,7 @@ impl Owner {
 
     /// Whether no member is ready, or none that the primary Service leads to.
     pub fn is_down(&self, names: &Names) -> bool {
-        let pods = Pods::new(names, self.pods.owned_by(&Key::new(names.namespace(), names.cluster())));
+        let pods = Pods::new(names, self.pods.owned_by(&key_of(names)));
         pods.are_down() || (names.flavor() == Flavor::Ps && primary::is_unreachable(&pods))
     }
 
@@ -142,7 +144,8 @@ impl Owner {
             faults_into(&mut notes, self.label_primary(subject.names, &pods, &agents).await)?;
         }
 
-        if let Some(cluster) = cluster {
+        // After a controller's start each first report brings a pass, and only the last need compare every object.
+        if let Some(cluster) = cluster.filter(|_| subject.edited || !provisional) {
             let replicas = match cluster.paused {
                 true => 0,
                 // Members that have not been heard yet would be taken for a lost quorum.

@@ -5,9 +5,10 @@ use bulkhead_api::{Component, Labels, Names};
 use bulkhead_core::call;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::{Resource, ResourceExt};
+use kube::Resource;
 
 use super::Owner;
+use crate::resources::has_labels;
 
 impl Owner {
     /// The internal Secret decides, since only one cluster can create it and it lasts as long as the data. Where it is
@@ -38,5 +39,5 @@ impl Owner {
 }
 
 fn has(object: &Option<impl Resource>, labels: &Labels) -> bool {
-    object.as_ref().is_some_and(|object| labels.iter().all(|(key, value)| object.labels().get(key) == Some(value)))
+    object.as_ref().is_some_and(|object| has_labels(object, labels))
 }

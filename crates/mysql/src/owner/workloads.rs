@@ -4,13 +4,13 @@ use std::fmt::Debug;
 
 use anyhow::{Context, ensure};
 use bulkhead_api::{Cluster, Component, Names, quantity};
-use bulkhead_core::{ApiError, Cache, call};
+use bulkhead_core::{ApiError, Cache, delete};
 use bulkhead_protocol::pod::{MemberSettings, SETTINGS_ANNOTATION};
 use futures::future::join_all;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
-use kube::api::{DeleteParams, Preconditions};
+
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -113,12 +113,7 @@ impl Owner {
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,
     {
-        let conditions =
-            DeleteParams::default().preconditions(Preconditions { uid: object.uid(), resource_version: None });
-        match call(self.api::<K>(names).delete(&object.name_any(), &conditions)).await {
-            Ok(_) | Err(ApiError::NotFound(_) | ApiError::Conflict(_)) => Ok(()),
-            Err(error) => Err(error),
-        }
+        delete(&self.api::<K>(names), &object.name_any(), object.uid().unwrap_or_default(), None).await
     }
 }
 

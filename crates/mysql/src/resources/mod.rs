@@ -56,3 +56,7 @@ fn matching(labels: Labels) -> LabelSelector {
 fn unless_empty<T: Default + PartialEq>(value: T) -> Option<T> {
     (value != T::default()).then_some(value)
 }
+
+pub fn has_labels(object: &impl kube::Resource, labels: &bulkhead_api::Labels) -> bool {
+    labels.iter().all(|(key, value)| kube::ResourceExt::labels(object).get(key) == Some(value))
+}

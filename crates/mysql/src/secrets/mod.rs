@@ -8,14 +8,16 @@ use std::collections::BTreeMap;
 
 use anyhow::ensure;
 use bulkhead_api::{Cluster, Names};
-use bulkhead_core::{ApiError, call};
+use bulkhead_core::{ApiError, call, delete};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
+use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 
 pub use certificates::AwaitedCertificate;
 pub use schedule::{Due, Schedule};
+
+use crate::resources::has_labels;
 
 type Contents = BTreeMap<String, ByteString>;
 
@@ -57,15 +59,13 @@ impl<'a> Secrets<'a> {
     /// A Secret that the user made may serve other clusters too, so it stays.
     pub async fn delete_if_ours(&self, name: &str) -> anyhow::Result<()> {
         if let Some(secret) = self.get(name).await?.filter(|secret| self.is_ours(secret)) {
-            let conditions =
-                DeleteParams::default().preconditions(Preconditions { uid: secret.uid(), resource_version: None });
-            call(self.api.delete(name, &conditions)).await?;
+            delete(&self.api, name, secret.uid().unwrap_or_default(), None).await?;
         }
         Ok(())
     }
 
     fn is_ours(&self, secret: &Secret) -> bool {
-        self.names.marker().iter().all(|(key, value)| secret.labels().get(key) == Some(value))
+        has_labels(secret, &self.names.marker())
     }
 
     async fn get(&self, name: &str) -> Result<Option<Secret>, ApiError> {

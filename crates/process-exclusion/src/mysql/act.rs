@@ -1,8 +1,8 @@
 //! Carries out one step. Each write is conditional on what the planner saw.
 
-use bulkhead_core::{ApiError, call};
+use bulkhead_core::{ApiError, call, delete};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
 use super::observe::Site;
@@ -11,15 +11,13 @@ use super::{Claim, VolumeChange};
 impl Site<'_> {
     pub async fn delete_pod(&self, name: &str, uid: String) -> Result<(), ApiError> {
         tracing::info!(pod = name, "deleting");
-        call(self.api::<Pod>().delete(name, &conditions(uid, None))).await.map(drop)
+        delete(&self.api::<Pod>(), name, uid, None).await
     }
 
     /// The version shows that it has not been bound since.
     pub async fn delete_claim(&self, name: &str, claim: Claim) -> Result<(), ApiError> {
         tracing::info!(claim = name, "deleting");
-        call(self.api::<PersistentVolumeClaim>().delete(name, &conditions(claim.uid, Some(claim.version))))
-            .await
-            .map(drop)
+        delete(&self.api::<PersistentVolumeClaim>(), name, claim.uid, Some(claim.version)).await
     }
 
     pub async fn change_volume(&self, name: &str, version: &str, change: &VolumeChange) -> Result<(), ApiError> {
@@ -32,10 +30,9 @@ impl Site<'_> {
             VolumeChange::Unreserve(uid) => json!({ "claimRef": { "uid": uid } }),
         };
         let patch = json!({ "metadata": { "resourceVersion": version }, "spec": spec });
-        call(self.volumes().patch(name, &PatchParams::default(), &Patch::Merge(patch))).await.map(drop)
+        match call(self.volumes().patch(name, &PatchParams::default(), &Patch::Merge(patch))).await {
+            Ok(_) | Err(ApiError::NotFound(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
-}
-
-fn conditions(uid: String, resource_version: Option<String>) -> DeleteParams {
-    DeleteParams::default().preconditions(Preconditions { uid: Some(uid), resource_version })
 }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use bulkhead_api::ClusterApi;
 use bulkhead_api::replacement::{Phase, Spec};
-use bulkhead_core::{ApiError, Cache, Key, Next, Reconciler, Runtime, call};
+use bulkhead_core::{Cache, Key, Next, Reconciler, Runtime, call};
 use bulkhead_mysql::agents::Fleet;
+use bulkhead_mysql::key_of;
 use bulkhead_mysql::pods::Pods;
 use bulkhead_mysql::record::{Record, Records};
 use bulkhead_mysql::replacement::{Outcome, Replacement, Stage};
@@ -38,11 +39,7 @@ pub struct Controller<A> {
 
 impl<A: ClusterApi> Reconciler for Controller<A> {
     async fn reconcile(&self, cluster: Arc<DynamicObject>) -> anyhow::Result<Next> {
-        match self.pass(&Site { client: &self.client, names: &A::names(&cluster) }).await {
-            // Something has changed since it was read.
-            Err(error) if matches!(error.downcast_ref(), Some(ApiError::Conflict(_))) => Ok(SOON),
-            outcome => outcome,
-        }
+        self.pass(&Site { client: &self.client, names: &A::names(&cluster) }).await
     }
 
     fn is_urgent(&self, cluster: &DynamicObject) -> bool {
@@ -51,7 +48,7 @@ impl<A: ClusterApi> Reconciler for Controller<A> {
 
     fn forget(&self, key: &Key) {
         self.fleet.forget(key);
-        self.metrics.set_blocked(key, false);
+        self.metrics.blocked.set(key, false);
     }
 }
 
@@ -78,7 +75,7 @@ impl<A: ClusterApi> Controller<A> {
                 || record.membership.members.contains_key(&names.spare())
         };
         if open.is_empty() && !cached.as_ref().is_some_and(has_traces) {
-            self.forget(&key(site));
+            self.forget(&key_of(site.names));
             return Ok(Next::IDLE);
         }
         let records = Records::new(self.client.clone(), names);
@@ -151,7 +148,7 @@ impl<A: ClusterApi> Controller<A> {
         record: &mut Record,
         replacement: &Replacement,
     ) -> anyhow::Result<Next> {
-        let pods = Pods::new(site.names, self.pods.owned_by(&key(site)));
+        let pods = Pods::new(site.names, self.pods.owned_by(&key_of(site.names)));
         let agents = self.fleet.follow(site.names, &pods, &record.membership).await?;
         if agents.awaits_first_report(&pods) {
             return Ok(SOON);
@@ -171,7 +168,7 @@ impl<A: ClusterApi> Controller<A> {
         if !matches!(step, Step::Wait(_) | Step::Blocked(_)) && look().await? != step {
             return Ok(AT_ONCE);
         }
-        self.metrics.set_blocked(&key(site), matches!(step, Step::Blocked(_)));
+        self.metrics.blocked.set(&key_of(site.names), matches!(step, Step::Blocked(_)));
         let phase = replacement.phase();
         match &step {
             Step::Wait(why) | Step::Blocked(why) => {
@@ -194,11 +191,9 @@ impl<A: ClusterApi> Controller<A> {
                     .await?;
                 agents.brief(&record.membership);
             }
-            Step::DeletePod { name, uid } => unless_gone(site.delete_pod(name, uid.clone()).await)?,
-            Step::DeleteClaim { name, claim } => unless_gone(site.delete_claim(name, claim.clone()).await)?,
-            Step::ChangeVolume { name, version, change } => {
-                unless_gone(site.change_volume(name, version, change).await)?
-            }
+            Step::DeletePod { name, uid } => site.delete_pod(name, uid.clone()).await?,
+            Step::DeleteClaim { name, claim } => site.delete_claim(name, claim.clone()).await?,
+            Step::ChangeVolume { name, version, change } => site.change_volume(name, version, change).await?,
             Step::Finish(outcome, left) => {
                 let (phase, message) = ending(replacement, outcome, left);
                 // First, so that it cannot be taken for a request that has yet to start.
@@ -223,14 +218,6 @@ async fn open_slot(
     records
         .write(record, |record| (record.membership, record.notes.replacement) = (membership, Some(replacement)))
         .await
-}
-
-fn key(site: &Site<'_>) -> Key {
-    Key::new(site.names.namespace(), site.names.cluster())
-}
-
-fn unless_gone(written: Result<(), ApiError>) -> Result<(), ApiError> {
-    written.or_else(|error| if matches!(error, ApiError::NotFound(_)) { Ok(()) } else { Err(error) })
 }
 
 fn ending(replacement: &Replacement, outcome: &Outcome, left: &[String]) -> (Phase, String) {

@@ -115,6 +115,12 @@ pub struct Condition {
     pub last_transition_time: Option<Time>,
 }
 
+/// How long ago the last of these conditions changed.
+pub fn stood_for(conditions: &[Condition], now: k8s_openapi::jiff::Timestamp) -> std::time::Duration {
+    let since = conditions.iter().filter_map(|condition| condition.last_transition_time.as_ref()).max();
+    since.and_then(|since| now.duration_since(since.0).try_into().ok()).unwrap_or_default()
+}
+
 /// Shortens a text to what a condition can hold.
 pub fn fit_message(text: &str) -> String {
     match text.len() <= LONGEST_MESSAGE {

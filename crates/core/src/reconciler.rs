@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use kube::api::DynamicObject;
 
-use crate::Key;
+use crate::{Key, digest::random};
 
 /// A controller's own work.
 ///
@@ -64,5 +64,26 @@ impl Next {
     /// Look again after `delay`.
     pub const fn after(delay: Duration) -> Self {
         Self(delay)
+    }
+
+    /// For a resource that has been stuck for `so_far`. Its looks grow rare with nothing kept in memory, and drift
+    /// apart from those of others that fell ill with it.
+    pub fn backing_off(so_far: Duration, shortest: Self, longest: Self) -> Self {
+        let share = 800 + (random() % 200) as u32;
+        Self((so_far / 2).clamp(shortest.0, longest.0) * share / 1000)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stuck_resource_is_looked_at_ever_more_rarely() {
+        let after = |seconds| Next::after(Duration::from_secs(seconds));
+        for (so_far, least, most) in [(0, 4, 5), (40, 16, 20), (86_400, 24, 30)] {
+            let next = Next::backing_off(Duration::from_secs(so_far), after(5), after(30));
+            assert!((after(least)..after(most)).contains(&next), "{so_far}: {next:?}");
+        }
     }
 }

@@ -57,7 +57,7 @@ impl Fleet {
         let known = self.clusters.lock().unwrap().get(&key).cloned();
         let agents = match known {
             Some(agents) => {
-                let doubtful = agents.roster.reports().is_empty() || agents.refused.load(Ordering::Relaxed);
+                let doubtful = agents.roster.reports().is_empty() || agents.last_ask_failed();
                 if doubtful && agents.loaded.lock().unwrap().elapsed() > CREDENTIALS_RETRY {
                     agents.credentials.send_replace(self.credentials(names).await?);
                     *agents.loaded.lock().unwrap() = Instant::now();
@@ -125,6 +125,10 @@ impl Agents {
     /// Whether a ready pod has yet to be heard from for the first time, as after this controller's start.
     pub fn awaits_first_report(&self, pods: &Pods) -> bool {
         pods.ready_addresses().any(|address| self.roster.is_untried(address))
+    }
+
+    pub fn last_ask_failed(&self) -> bool {
+        self.refused.load(Ordering::Relaxed)
     }
 
     /// The last report of each pod that answers.

@@ -12,6 +12,9 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Figure, Samples};
 use crate::harness::{Engine, Lab, NODES, eventually};
 
+/// Those that have a floor.
+pub const FIGURES: [Figure; 4] =
+    [Figure::Created, Figure::PowerCutFirstWrite, Figure::PodsDeletedFirstWrite, Figure::FailoverGap];
 const TRIVIAL_IMAGE: &str = "bulkhead.local/busybox:1";
 const PORT: u16 = 8080;
 

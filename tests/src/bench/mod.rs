@@ -101,9 +101,13 @@ pub async fn run() -> anyhow::Result<()> {
         };
         samples.extend(Lab::run("bench", |lab| measure(Lab { engine, ..lab })).await?);
     }
-    if !samples.is_empty() {
+    let mut floors = Samples::new();
+    if samples.iter().any(|(figure, _)| floor::FIGURES.contains(figure)) {
         println!("==> Measuring the floor");
-        print(samples, Lab::run("bench", |lab| floor::measure(Lab { engine, ..lab }, runs).boxed_local()).await?);
+        floors = Lab::run("bench", |lab| floor::measure(Lab { engine, ..lab }, runs).boxed_local()).await?;
+    }
+    if !samples.is_empty() {
+        print(samples, floors);
     }
     Ok(())
 }

@@ -67,6 +67,9 @@ impl Bench {
     }
 
     async fn growing_fleet(&self) -> Result<()> {
+        if self.arguments.sizes.iter().all(|size| *size == 0) {
+            return Ok(());
+        }
         self.rig.add_namespace(HEALTHY).await?;
         let (mut fleet, mut controllers) = (Vec::new(), self.start(HEALTHY)?);
         for &size in self.arguments.sizes.iter().filter(|size| **size > 0) {
@@ -109,6 +112,8 @@ impl Bench {
             cluster.names(*ailment).await?;
         }
         futures::try_join!(healthy.ready(), flapping.ready())?;
+        // For their looks to have backed off, as they have in any fleet whose clusters did not just fall ill.
+        sleep(Duration::from_secs(30)).await;
         self.rig.quiet().await?;
         self.settled(&controllers).await?;
         self.edits(&healthy).await?;

@@ -1,5 +1,6 @@
 //! The API server as a test sees it: clusters to create, edit and read.
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -91,15 +92,21 @@ impl Rig {
 
     /// Requests to write, by the API server's own count. It includes those that failed or changed nothing.
     pub async fn writes(&self) -> Result<f64> {
+        sum(self.write_counts().await?.iter().map(String::as_str))
+    }
+
+    /// The series behind [`writes`](Self::writes), which say what was written and how it went.
+    pub async fn write_counts(&self) -> Result<BTreeSet<String>> {
         let metrics = self.client.request_text(hyper::Request::get("/metrics").body(Vec::new())?).await?;
         let has =
             |line: &str, label, values: &[&str]| values.iter().any(|v| line.contains(&format!(",{label}=\"{v}\"")));
-        let writes = sum(metrics.lines().filter(|line| {
+        let writes = metrics.lines().filter(|line| {
             line.starts_with("apiserver_request_total{")
                 && has(line, "verb", &["POST", "PUT", "PATCH", "APPLY", "DELETE"])
                 && has(line, "resource", &WRITTEN)
-        }))?;
-        ensure!(writes > 0.0, "the API server's metrics do not even show the writes that made the clusters");
+        });
+        let writes: BTreeSet<_> = writes.map(String::from).collect();
+        ensure!(!writes.is_empty(), "the API server's metrics do not even show the writes that made the clusters");
         Ok(writes)
     }
 

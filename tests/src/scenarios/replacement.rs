@@ -258,13 +258,14 @@ pub async fn with_no_room_a_member_is_rebuilt_only_when_asked(lab: Lab) -> Resul
 
 pub async fn a_request_that_could_not_finish_is_refused_with_nothing_changed(lab: Lab) -> Result<()> {
     let alone = |name: &str| {
-        let spec = json!({ "unsafeFlags": { "pxcSize": true, "proxy": true }, "pxc": { "size": 1 }, "haproxy": { "enabled": false } });
+        let spec = json!({ "unsafeFlags": { "pxcSize": true }, "pxc": { "size": 1 }, "haproxy": { "enabled": false } });
         lab.engine.example(json!({ "metadata": { "name": name }, "spec": spec }))
     };
     let mut scratch = alone("scratch")?;
     scratch["spec"]["pxc"]["volumeSpec"] = json!({ "emptyDir": {} });
     let (scratch, durable) = (Database::apply(&lab, &scratch).await?, Database::apply(&lab, &alone("durable")?).await?);
     futures::try_join!(scratch.ready(), durable.ready())?;
+    lab.kubectl(&["wait", "statefulsets", "--all", "--for=jsonpath={.status.availableReplicas}=1"]).await?;
     let before = lab.versions("statefulsets,pvc,configmaps").await?;
 
     Request::make(&scratch, &scratch.member(0)).await?.reaches("Failed", "hostPath or emptyDir").await?;

@@ -84,7 +84,7 @@ impl From<status::Status> for Status {
     }
 }
 
-/// Gives what the next status builds on: the states, the sizes and the conditions.
+/// Gives what the next status builds on: the states, the sizes, the messages and the conditions.
 impl From<Status> for status::Status {
     fn from(stored: Status) -> Self {
         let component = |stored: ComponentStatus| status::ComponentStatus {
@@ -94,7 +94,9 @@ impl From<Status> for status::Status {
             ready: stored.ready,
             ..Default::default()
         };
+        let ready = stored.conditions.iter().rfind(|condition| condition.finding.type_ == READY);
         Self {
+            message: ready.iter().flat_map(|ready| ready.finding.message.lines()).map(String::from).collect(),
             state: stored.state,
             host: stored.host,
             observed_generation: stored.conditions.iter().filter_map(|condition| condition.observed_generation).min(),

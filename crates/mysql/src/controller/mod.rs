@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bulkhead_api::status::{State, Status};
+use bulkhead_api::status::{State, Status, stood_for};
 use bulkhead_api::{Cluster, ClusterApi, Finalizer, Names};
 use bulkhead_core::{ApiError, EventType, Events, Failure, Key, Next, Reconciler, Runtime, call};
 use k8s_openapi::jiff::Timestamp;
@@ -20,6 +20,9 @@ use crate::owner::{Note, Owner, Subject};
 
 /// For what no watch covers: Secrets, claims, and a wait that has lasted long enough to be called a fault.
 const WHILE_UNREADY: Next = Next::after(Duration::from_secs(5));
+
+/// Often enough that a silent agent goes on being tried, and a mended Secret is soon seen.
+const WHILE_STUCK: Next = Next::after(Duration::from_secs(30));
 
 struct Controller<A> {
     client: Client,
@@ -56,10 +59,17 @@ impl<A: ClusterApi> Reconciler for Controller<A> {
         self.write_status(&resource, &status).await?;
         Ok(match status.state {
             State::Ready | State::Paused => Next::after(self.owner.rest(&Key::of(&*resource))).max(WHILE_UNREADY),
-            _ if health.notes.iter().any(|note| matches!(note, Note::Refusal(_))) => {
-                after_a_refusal(&status, Timestamp::now())
+            _ => {
+                let refused = health.notes.iter().any(|note| matches!(note, Note::Refusal(_)));
+                let longest = if refused {
+                    Next::IDLE
+                } else if health.doubtful {
+                    WHILE_UNREADY
+                } else {
+                    WHILE_STUCK
+                };
+                Next::backing_off(stood_for(&status.conditions, Timestamp::now()), WHILE_UNREADY, longest)
             }
-            _ => WHILE_UNREADY,
         })
     }
 
@@ -164,13 +174,6 @@ fn is_edited<A: ClusterApi>(resource: &DynamicObject) -> bool {
     status.observed_generation != resource.metadata.generation
 }
 
-/// Waits for as long again as the cluster has been unready, so tries grow rare with nothing kept in memory.
-fn after_a_refusal(status: &Status, now: Timestamp) -> Next {
-    let since = status.condition("Ready").and_then(|ready| ready.last_transition_time.as_ref());
-    let unready = since.and_then(|since| now.duration_since(since.0).try_into().ok()).unwrap_or_default();
-    Next::after(unready).clamp(WHILE_UNREADY, Next::IDLE)
-}
-
 /// Whether the write happened. If the resource has changed or gone, its watch event is on the way.
 fn unless_outdated<T>(written: Result<T, ApiError>) -> Result<bool, ApiError> {
     match written {
@@ -189,21 +192,4 @@ fn replacing(old: &Value, mut new: Value) -> Value {
         }
     }
     new
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_refused_write_is_tried_ever_more_rarely() {
-        let ready = json!({ "type": "Ready", "status": "False", "lastTransitionTime": "1970-01-01T00:01:40Z" });
-        let status = Status { conditions: vec![serde_json::from_value(ready).unwrap()], ..Default::default() };
-        for (now, seconds) in [(0, 5), (101, 5), (140, 40), (86_400, 300)] {
-            assert_eq!(
-                after_a_refusal(&status, Timestamp::from_second(now).unwrap()),
-                Next::after(Duration::from_secs(seconds))
-            );
-        }
-    }
 }

@@ -149,7 +149,7 @@ pub fn failing<A: ClusterApi>(resource: &DynamicObject, failure: &Failure, now: 
 fn keep_wording(note: &mut Note, stored: &[String]) {
     fn gist(message: &str) -> Option<(&str, Vec<&str>)> {
         let (what, why) = message.split_once(": ")?;
-        Some((what, why.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect()))
+        Some((what, why.split([' ', '=']).filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect()))
     }
     if let Note::Refusal(text) = note
         && let Some(earlier) = stored.iter().find(|earlier| gist(earlier).is_some_and(|it| Some(it) == gist(text)))
@@ -304,9 +304,12 @@ mod tests {
             ("cannot apply the Service db-pxc-0: denied by policy (request 77c1, at 10:00:06)", true),
             ("cannot apply the Service db-pxc-1: denied by policy (request 77c1, at 10:00:06)", false),
             ("cannot apply the Service db-pxc-0: exceeded quota", false),
+            ("cannot apply the Service db-pxc-0: denied by policy (request ports=1, at 10:00:06)", false),
         ] {
             assert_eq!(status_at(&resource, &refused(text), 1).message, [if kept { first } else { text }]);
         }
+        let stored: Status = bulkhead_api::ps::Status::from(status_at(&resource, &refused(first), 0)).into();
+        assert_eq!(stored.message, [first], "the other API has only a condition to keep it in");
     }
 
     #[test]

@@ -27,6 +27,8 @@ pub struct Health {
     pub replacement: Option<Replacement>,
     /// Some reports are still on their way. A status made from this would only have to be taken back.
     pub provisional: bool,
+    /// A fresh look at the members failed, so a step may have been put off that no watch will bring back.
+    pub doubtful: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -104,6 +106,7 @@ impl Health {
             },
             notes,
             provisional: false,
+            doubtful: agents.is_some_and(Agents::last_ask_failed),
         }
     }
 }

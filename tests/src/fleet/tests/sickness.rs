@@ -38,14 +38,15 @@ pub async fn each_sick_cluster_names_its_cause_and_holds_up_no_other(rig: Rig) -
         cluster.names(*ailment).await?;
     }
 
-    // Long enough for several looks at each stuck cluster, and for every agent to be tried again.
+    // Long enough for a look at each stuck cluster, and for every agent to be tried again.
     rig.quiet().await?;
     let panics = async || owner.metric("bulkhead_reconciles_total", "panic").await;
-    let (writes, panicked) = (rig.writes().await?, panics().await?);
-    sleep(Duration::from_secs(12)).await;
-    ensure_eq!(rig.writes().await?, writes);
+    let (writes, panicked) = (rig.write_counts().await?, panics().await?);
+    sleep(Duration::from_secs(31)).await;
+    let more = &rig.write_counts().await? - &writes;
+    ensure!(more.is_empty(), "stuck clusters caused writes: {more:#?}");
     // It has been failing for longer than another cluster's deadline, so its retries are far apart by now.
-    ensure!(panicked > 1.0 && panics().await? <= panicked + 1.0, "the cluster that panics is not backing off");
+    ensure!(panicked > 1.0 && panics().await? <= panicked + 2.0, "the cluster that panics is not backing off");
 
     for (cluster, ailment) in &sick {
         if let Some(cure) = ailment.cure() {

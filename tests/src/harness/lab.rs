@@ -195,6 +195,17 @@ impl Lab {
         Ok(())
     }
 
+    /// Returns once the controller's pods have gone.
+    pub async fn uninstall(&self, controller: &str) -> anyhow::Result<()> {
+        helm(&["uninstall", controller], "").await?;
+        let selector = ListParams::default().labels(&format!("app.kubernetes.io/instance={controller}"));
+        eventually("its pods to go", async || {
+            ensure!(self.system().api::<Pod>().list(&selector).await?.items.is_empty(), "{controller} still has one");
+            Ok(())
+        })
+        .await
+    }
+
     /// Restarts the controllers on other nodes than these. Kubernetes takes minutes to replace a pod whose node is off.
     pub async fn move_controllers(&self, away_from: &[&str]) -> anyhow::Result<()> {
         self.kubectl(&[&["cordon"], away_from].concat()).await?;

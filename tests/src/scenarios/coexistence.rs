@@ -19,7 +19,7 @@ pub async fn bulkhead_runs_on_perconas_definition(lab: Lab) -> Result<()> {
     let helm = async |arguments: &[&str]| run("helm", &[&["--namespace", SYSTEM], arguments].concat(), "").await;
     let values = helm(&["get", "values", "bulkhead-pxc", "--output=json"]).await?;
     let outcome = async {
-        helm(&["uninstall", "bulkhead-pxc", "--wait"]).await?;
+        lab.uninstall("bulkhead-pxc").await?;
         run("kubectl", &["replace", "--filename=-"], &perconas_definition().to_string()).await?; // Ours outlived the release.
         let before =
             eventually("the old version to be served", async || leave_a_cluster(&lab, "v1-11-0").await).await?;

@@ -123,9 +123,7 @@ async fn the_others_go_on(site: &Site, broken: &Row, fault: Fault) -> Result<()>
     match fault {
         Fault::Frozen => broken.signal(&database.lab, "SIGSTOP").await?,
         Fault::Killed => broken.signal(&database.lab, "SIGKILL").await?,
-        Fault::Uninstalled => {
-            helm(&["uninstall", &broken.release(), "--wait", "--cascade=foreground"], "").await.map(drop)?
-        }
+        Fault::Uninstalled => database.lab.uninstall(&broken.release()).await?,
     }
     for other in CONTROLLERS.iter().filter(|other| other.chart != broken.chart) {
         other.works(site).await?;
